@@ -13,7 +13,6 @@ import (
 	corev1 "k8s.io/api/core/v1"
 	nodev1 "k8s.io/api/node/v1"
 	apierrors "k8s.io/apimachinery/pkg/api/errors"
-	"k8s.io/apimachinery/pkg/types"
 	"k8s.io/utils/ptr"
 	ctrl "sigs.k8s.io/controller-runtime"
 	"sigs.k8s.io/controller-runtime/pkg/builder"
@@ -44,16 +43,15 @@ type reconciler struct {
 	files     accepted.Files
 	// agentGeneration is that of the agents' DaemonSet as last applied, which the cache may not have yet.
 	agentGeneration int64
-	// written holds the generation of each GPUNode that has been edited here and may not be in the cache yet.
-	written map[types.UID]int64
-	pace    apply.Pace
+	editor          editor
+	pace            apply.Pace
 }
 
 // Register adds the controller to a manager.
 func Register(manager ctrl.Manager, settings operand.Settings, diagnoser *placement.Diagnoser, collector *metrics.Collector) error {
 	r := &reconciler{
 		client: manager.GetClient(), settings: settings, diagnoser: diagnoser, applier: apply.New(manager.GetClient()), metrics: collector,
-		written: map[types.UID]int64{},
+		editor: newEditor(manager.GetClient(), manager.GetAPIReader()),
 	}
 	batched := apply.After(func() time.Duration { return batchDelay })
 	paced := apply.After(func() time.Duration { return max(batchDelay, r.pace.Delay()) })

@@ -8,7 +8,6 @@ import (
 	corev1 "k8s.io/api/core/v1"
 	"k8s.io/apimachinery/pkg/types"
 	corev1ac "k8s.io/client-go/applyconfigurations/core/v1"
-	"k8s.io/utils/ptr"
 	ctrl "sigs.k8s.io/controller-runtime"
 	"sigs.k8s.io/controller-runtime/pkg/client"
 
@@ -69,9 +68,13 @@ func (r *reconciler) rollOut(ctx context.Context, inForce *nvidiav1.ClusterPolic
 		}
 	}
 
+	caughtUp, err := r.editor.caughtUp(ctx, f.gpuNodes)
+	if err != nil {
+		return rollouts{}, err
+	}
 	turn := nodes.Next()
 	// The nodes go by the ledger in the cache, and would drop a change that they do not know of yet.
-	if after, _ := json.Marshal(ledger); string(after) == string(before) && r.caughtUp(f) {
+	if after, _ := json.Marshal(ledger); string(after) == string(before) && caughtUp {
 		for _, n := range turn.Start {
 			if err := r.begin(ctx, n); err != nil {
 				return rollouts{}, err
@@ -110,35 +113,9 @@ func (r *reconciler) saveLedger(ctx context.Context, ledger *driver.Ledger, befo
 	return r.client.Apply(ctx, stored, client.ForceOwnership)
 }
 
-// caughtUp reports whether the cache shows every disruption that has been begun.
-func (r *reconciler) caughtUp(f fleet) bool {
-	for _, n := range f.gpuNodes {
-		if n.GPUNode.Generation < r.written[n.GPUNode.UID] {
-			return false
-		}
-	}
-	clear(r.written)
-	return true
-}
-
-func (r *reconciler) editSpec(ctx context.Context, node *v1alpha1.GPUNode, edit func(*v1alpha1.GPUNodeSpec)) error {
-	edited := node.DeepCopy()
-	edited.Spec.Driver = new(ptr.Deref(edited.Spec.Driver, v1alpha1.DriverAssignment{}))
-	edit(&edited.Spec)
-	// An empty assignment would stop the pod of a node that has none.
-	if node.Spec.Driver == nil && *edited.Spec.Driver == (v1alpha1.DriverAssignment{}) {
-		edited.Spec.Driver = nil
-	}
-	if err := r.client.Patch(ctx, edited, client.MergeFromWithOptions(node, client.MergeFromWithOptimisticLock{})); err != nil {
-		return err
-	}
-	r.written[node.UID] = edited.Generation
-	return nil
-}
-
 func (r *reconciler) begin(ctx context.Context, n *rollout.Node) error {
 	ctrl.LoggerFrom(ctx).Info("Beginning a driver change", "node", n.Name())
-	return r.editSpec(ctx, n.GPUNode, func(spec *v1alpha1.GPUNodeSpec) {
+	return r.editor.edit(ctx, n.GPUNode, func(spec *v1alpha1.GPUNodeSpec) {
 		spec.Disruption = disrupt.Begin(v1alpha1.DisruptionDriver, n.GPUNode)
 		spec.Disruption.Driver = n.Change.To
 		if spec.Disruption.WorkingGPUs > 0 && !n.Change.Return && !driver.Same(spec.Driver.Build, n.Change.To) {
@@ -150,14 +127,14 @@ func (r *reconciler) begin(ctx context.Context, n *rollout.Node) error {
 // beginOwn starts a disruption that the node's agent, or its controller, has asked for.
 func (r *reconciler) beginOwn(ctx context.Context, n *rollout.Node, kind v1alpha1.DisruptionKind) error {
 	ctrl.LoggerFrom(ctx).Info("Beginning a disruption", "node", n.Name(), "kind", kind)
-	return r.editSpec(ctx, n.GPUNode, func(spec *v1alpha1.GPUNodeSpec) { spec.Disruption = disrupt.Begin(kind, n.GPUNode) })
+	return r.editor.edit(ctx, n.GPUNode, func(spec *v1alpha1.GPUNodeSpec) { spec.Disruption = disrupt.Begin(kind, n.GPUNode) })
 }
 
 // retry moves a user's request from the node into its GPUNode. The request is
 // taken off last, and granting it twice does no harm.
 func (r *reconciler) retry(ctx context.Context, n *rollout.Node) error {
 	annotated := n.Object.Annotations[driver.AnnotationRequested] != ""
-	err := r.editSpec(ctx, n.GPUNode, func(spec *v1alpha1.GPUNodeSpec) {
+	err := r.editor.edit(ctx, n.GPUNode, func(spec *v1alpha1.GPUNodeSpec) {
 		spec.Driver.BlockedFor = ""
 		switch current := spec.Disruption; {
 		case !current.Active():

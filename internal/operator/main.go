@@ -9,7 +9,6 @@ import (
 	"flag"
 	"fmt"
 	"os"
-	"runtime/debug"
 	"strings"
 
 	uberzap "go.uber.org/zap"
@@ -28,6 +27,7 @@ import (
 	"github.com/gpuwright/gpuwright/internal/operator/clusterpolicy"
 	"github.com/gpuwright/gpuwright/internal/operator/deviceclass"
 	"github.com/gpuwright/gpuwright/internal/operator/guardrails"
+	"github.com/gpuwright/gpuwright/internal/operator/handover"
 	"github.com/gpuwright/gpuwright/internal/operator/history"
 	"github.com/gpuwright/gpuwright/internal/operator/interruption"
 	"github.com/gpuwright/gpuwright/internal/operator/metrics"
@@ -39,9 +39,6 @@ import (
 	"github.com/gpuwright/gpuwright/internal/operator/resize"
 	"github.com/gpuwright/gpuwright/internal/version"
 )
-
-// gcPercent trades CPU, which the operator needs only while nodes change, for memory, which it holds all the time.
-const gcPercent = 30
 
 // Main runs gpuwright-operator, and returns its exit status.
 func Main() int {
@@ -77,7 +74,7 @@ func Main() int {
 	}
 
 	if os.Getenv("GOGC") == "" {
-		debug.SetGCPercent(gcPercent)
+		paceCollector()
 	}
 	log := zap.New(zap.UseFlagOptions(&logOptions), zap.RawZapOpts(uberzap.WrapCore(lazy)))
 	ctrl.SetLogger(log)
@@ -136,6 +133,7 @@ func run(ctx context.Context, settings operand.Settings, healthAddress, metricsA
 	if err := errors.Join(
 		ctrlmetrics.Registry.Register(collector),
 		placement.IndexPods(ctx, manager.GetFieldIndexer()),
+		handover.IndexOperands(ctx, manager.GetFieldIndexer()),
 		manager.AddHealthzCheck("ping", healthz.Ping),
 		manager.AddReadyzCheck("ping", healthz.Ping),
 		clusterpolicy.Register(manager, settings, diagnoser, collector),

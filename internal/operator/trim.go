@@ -4,7 +4,6 @@ import (
 	"reflect"
 	"slices"
 	"strings"
-	"sync"
 
 	corev1 "k8s.io/api/core/v1"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
@@ -44,6 +43,7 @@ func trimNode(node *corev1.Node) {
 		if condition.Status == corev1.ConditionTrue ||
 			slices.Contains([]corev1.NodeConditionType{corev1.NodeReady, v1alpha1.NodeConditionInitialized, v1alpha1.NodeConditionHealthy, v1alpha1.NodeConditionReplace}, condition.Type) {
 			condition.LastHeartbeatTime, condition.Message = metav1.Time{}, ""
+			common.share((*string)(&condition.Type), (*string)(&condition.Status), &condition.Reason)
 			status.Conditions = append(status.Conditions, condition)
 		}
 	}
@@ -53,9 +53,22 @@ func trimNode(node *corev1.Node) {
 	node.Status = status
 }
 
+var (
+	commonSteps    listPool[v1alpha1.Step]
+	commonProfiles listPool[v1alpha1.MIGProfile]
+)
+
 func trimGPUNode(node *v1alpha1.GPUNode) {
+	// An object may pass here twice, and then has the shared steps.
+	node.Status.Steps = slices.Clone(node.Status.Steps)
 	for i := range node.Status.Steps {
-		node.Status.Steps[i].Evidence = ""
+		node.Status.Steps[i].Evidence, node.Status.Steps[i].Duration = "", metav1.Duration{}
+	}
+	commonSteps.share(&node.Status.Steps)
+	commonProfiles.share(&node.Status.MIGProfiles)
+	for i := range node.Status.Conditions {
+		condition := &node.Status.Conditions[i]
+		common.share(&condition.Type, (*string)(&condition.Status), &condition.Reason, &condition.Message)
 	}
 	for i := range node.Status.GPUs {
 		gpu := &node.Status.GPUs[i]
@@ -63,7 +76,7 @@ func trimGPUNode(node *v1alpha1.GPUNode) {
 		if first := &node.Status.GPUs[0]; reflect.DeepEqual(gpu.Layout, first.Layout) {
 			gpu.Layout = first.Layout
 		}
-		common.share(&gpu.PCIAddress, &gpu.PCIClass, &gpu.PCIDeviceID, &gpu.PCISubsystemID, &gpu.Product)
+		common.share(&gpu.PCIAddress, &gpu.PCIClass, &gpu.PCIDeviceID, &gpu.PCISubsystemID, &gpu.Product, &gpu.ComputeCapability, (*string)(&gpu.Health), (*string)(&gpu.Validation))
 	}
 }
 
@@ -102,42 +115,4 @@ func extendedOnly(resources corev1.ResourceList) corev1.ResourceList {
 		}
 	}
 	return kept
-}
-
-// common has the text that a fleet's objects repeat, which is most of their labels.
-var common = textPool{texts: map[string]string{}}
-
-// textPool keeps one copy of each text. It begins again when it is full, as some texts are one node's alone.
-type textPool struct {
-	mu    sync.Mutex
-	texts map[string]string
-}
-
-const maxTexts = 4096
-
-func (p *textPool) share(texts ...*string) {
-	p.mu.Lock()
-	defer p.mu.Unlock()
-	if len(p.texts) > maxTexts {
-		clear(p.texts)
-	}
-	for _, text := range texts {
-		if shared, found := p.texts[*text]; found {
-			*text = shared
-		} else {
-			p.texts[*text] = *text
-		}
-	}
-}
-
-func (p *textPool) labels(labels map[string]string) map[string]string {
-	if labels == nil {
-		return nil
-	}
-	shared := make(map[string]string, len(labels))
-	for key, value := range labels {
-		p.share(&key, &value)
-		shared[key] = value
-	}
-	return shared
 }

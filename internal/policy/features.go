@@ -45,7 +45,9 @@ func setFeatures(labels, features map[string]string, now time.Time) {
 	before := maps.Clone(labels)
 	maps.DeleteFunc(labels, isFeature)
 	for name, value := range features {
-		if key := nvidiaPrefix + name; isFeature(key, value) && len(validation.IsQualifiedName(key))+len(validation.IsValidLabelValue(value)) == 0 {
+		key := nvidiaPrefix + name
+		stored, found := before[key]
+		if isFeature(key, value) && (found && stored == value || len(validation.IsQualifiedName(key))+len(validation.IsValidLabelValue(value)) == 0) {
 			labels[key] = value
 		}
 	}

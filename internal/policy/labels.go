@@ -150,9 +150,10 @@ func RemoveLabels(labels map[string]string) {
 }
 
 func cloneLabels(labels map[string]string) map[string]string {
-	clone := map[string]string{}
-	maps.Copy(clone, labels)
-	return clone
+	if labels == nil {
+		return map[string]string{}
+	}
+	return maps.Clone(labels)
 }
 
 func removeDeployLabels(labels map[string]string) {

@@ -123,12 +123,24 @@ func WithDefaultMIGConfig(spec *nvidiav1.ClusterPolicySpec, labels map[string]st
 }
 
 func takesDefaultMIGConfig(spec *nvidiav1.ClusterPolicySpec, labels map[string]string, node *v1alpha1.GPUNode) bool {
+	if labels[labelMIGConfig] != "" || !managesMIG(spec, labels) || ptr.Deref(spec.MIGManager.Config.Default, "") != allDisabled {
+		return false
+	}
 	// Instances that someone made by hand are not destroyed for a default.
 	partitioned := slices.ContainsFunc(node.Status.GPUs, func(g v1alpha1.GPU) bool { return len(g.Instances) > 0 })
 	// The spec is written before the label, and the node is not ready until it has answered that.
-	begun := node.Spec.Layout != nil && strings.HasSuffix(node.Spec.Layout.Source, migSource+allDisabled)
-	return labels[labelMIGConfig] == "" && managesMIG(spec, labels) && ptr.Deref(spec.MIGManager.Config.Default, "") == allDisabled &&
-		migCapable(node.Status.GPUs) && (begun || ReadinessOf(node).Ready) && !partitioned
+	return migCapable(node.Status.GPUs) && (disablesMIG(node) || ReadinessOf(node).Ready) && !partitioned
+}
+
+func disablesMIG(node *v1alpha1.GPUNode) bool {
+	return node.Spec.Layout != nil && strings.HasSuffix(node.Spec.Layout.Source, migSource+allDisabled)
+}
+
+// AwaitsDefaultMIGConfig reports whether a new node's agent has yet to answer that default.
+// Labels that wait for it, which is a moment, need not be written again with the outcome.
+func AwaitsDefaultMIGConfig(labels map[string]string, node *v1alpha1.GPUNode) bool {
+	answer := meta.FindStatusCondition(node.Status.Conditions, v1alpha1.ConditionReady)
+	return labels[v1alpha1.LabelAgent] != "" && labels[labelMIGConfig] == "" && disablesMIG(node) && answer != nil && answer.ObservedGeneration != node.Generation
 }
 
 // setLayoutLabels keeps the labels through which NVIDIA's MIG manager is driven, and our own for MPS.
@@ -140,10 +152,11 @@ func setLayoutLabels(labels map[string]string, spec *nvidiav1.ClusterPolicySpec,
 		delete(labels, labelMIGState)
 		return
 	}
+	if takesDefaultMIGConfig(spec, labels, node) {
+		labels[labelMIGConfig] = allDisabled
+	}
 	if labels[labelMIGConfig] == "" {
-		if delete(labels, labelMIGState); takesDefaultMIGConfig(spec, labels, node) {
-			labels[labelMIGConfig] = allDisabled
-		}
+		delete(labels, labelMIGState)
 		return
 	}
 	switch applied := meta.FindStatusCondition(node.Status.Conditions, v1alpha1.ConditionLayout); {

@@ -2,7 +2,9 @@ package policy
 
 import (
 	"testing"
+	"time"
 
+	"k8s.io/apimachinery/pkg/api/meta"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 
 	"github.com/gpuwright/gpuwright/api/gpuwright/v1alpha1"
@@ -27,5 +29,30 @@ func TestDefaultMIGConfigStaysInTheSpecWhileItsLabelIsMissing(t *testing.T) {
 			t.Errorf("%s it gets %q", when, got)
 		}
 		node.Generation++
+	}
+}
+
+func TestDefaultMIGConfigIsLabelledTogetherWithItsOutcome(t *testing.T) {
+	spec, node := &nvidiav1.ClusterPolicySpec{}, &v1alpha1.GPUNode{}
+	spec.MIGManager.Config.Default = new(allDisabled)
+	node.Status.GPUs = []v1alpha1.GPU{{MIGCapable: true}}
+	answer := func() {
+		for _, kind := range []string{v1alpha1.ConditionReady, v1alpha1.ConditionLayout} {
+			meta.SetStatusCondition(&node.Status.Conditions, metav1.Condition{Type: kind, Status: metav1.ConditionTrue, ObservedGeneration: node.Generation})
+		}
+	}
+	labels := GPUNodeLabels(spec, nil, node, time.Now())
+	answer()
+	node.Spec = Update(node.Spec, spec, Files{}, WithDefaultMIGConfig(spec, labels, node))
+	node.Generation++
+	if !AwaitsDefaultMIGConfig(labels, node) {
+		t.Error("the labels do not wait for the agent")
+	}
+	if AwaitsDefaultMIGConfig(nil, node) {
+		t.Error("the label that brings the agent waits for the agent")
+	}
+	answer()
+	if got := GPUNodeLabels(spec, labels, node, time.Now()); AwaitsDefaultMIGConfig(labels, node) || got[labelMIGConfig] != allDisabled || got[labelMIGState] != "success" {
+		t.Errorf("once it has answered, the labels are %v", got)
 	}
 }

@@ -44,7 +44,7 @@ type Node struct {
 }
 
 // Open reads the cache. Advance edits gpuNode, and the other methods go by it as it then is.
-func (k *Keeper) Open(ctx context.Context, spec *nvidiav1.ClusterPolicySpec, node *corev1.Node, gpuNode *v1alpha1.GPUNode) (*Node, error) {
+func (k *Keeper) Open(ctx context.Context, spec *nvidiav1.ClusterPolicySpec, node *corev1.Node, gpuNode *v1alpha1.GPUNode, pods []corev1.Pod) (*Node, error) {
 	stored, err := StoredLedger(ctx, k.Client, k.Settings.Namespace)
 	if err != nil {
 		return nil, err
@@ -53,19 +53,15 @@ func (k *Keeper) Open(ctx context.Context, spec *nvidiav1.ClusterPolicySpec, nod
 	if err != nil {
 		return nil, err
 	}
-	pods, err := k.Diagnoser.Pods(ctx, node.Name)
-	if err != nil {
-		return nil, err
-	}
 	n := &Node{Keeper: k, Node: driver.NewNode(node, gpuNode, pods), spec: spec, ledger: ledger, pods: pods, pulling: sets.New[string]()}
 	n.decision = ledger.Decide(n.Node)
 	return n, nil
 }
 
-// StoredLedger is empty if there is none.
+// StoredLedger is empty if there is none. It is the cache's own, and must not be changed.
 func StoredLedger(ctx context.Context, c client.Reader, namespace string) (*corev1.ConfigMap, error) {
 	stored := &corev1.ConfigMap{}
-	return stored, client.IgnoreNotFound(c.Get(ctx, client.ObjectKey{Namespace: namespace, Name: driver.LedgerName}, stored))
+	return stored, client.IgnoreNotFound(c.Get(ctx, client.ObjectKey{Namespace: namespace, Name: driver.LedgerName}, stored, client.UnsafeDisableDeepCopy))
 }
 
 // Advance returns how soon to call again if no event comes first, or zero.

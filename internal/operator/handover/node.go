@@ -4,6 +4,7 @@ package handover
 import (
 	"context"
 	"errors"
+	"strconv"
 	"time"
 
 	appsv1 "k8s.io/api/apps/v1"
@@ -19,7 +20,6 @@ import (
 	"github.com/gpuwright/gpuwright/internal/cluster"
 	"github.com/gpuwright/gpuwright/internal/operator/disrupt"
 	"github.com/gpuwright/gpuwright/internal/operator/operand"
-	"github.com/gpuwright/gpuwright/internal/operator/placement"
 	"github.com/gpuwright/gpuwright/internal/policy"
 	"github.com/gpuwright/gpuwright/internal/policy/disruption"
 	"github.com/gpuwright/gpuwright/internal/policy/migration"
@@ -35,25 +35,36 @@ const (
 // OperandCameOrWent passes the events of NVIDIA's DaemonSets that concern every node.
 var OperandCameOrWent = predicate.And(
 	predicate.Funcs{UpdateFunc: func(event.UpdateEvent) bool { return false }},
-	predicate.NewPredicateFuncs(func(object client.Object) bool {
-		_, found := migration.OperandOf(object.(*appsv1.DaemonSet))
-		return found
-	}))
+	predicate.NewPredicateFuncs(isOperand))
+
+func isOperand(set client.Object) bool {
+	_, found := migration.OperandOf(set.(*appsv1.DaemonSet))
+	return found
+}
+
+const operandField = "operand"
+
+// IndexOperands lets Observe pass over our own DaemonSets.
+func IndexOperands(ctx context.Context, indexer client.FieldIndexer) error {
+	return indexer.IndexField(ctx, &appsv1.DaemonSet{}, operandField, func(set client.Object) []string { return []string{strconv.FormatBool(isOperand(set))} })
+}
 
 // Observe reads the cache, whose own objects the scene then holds.
 func Observe(ctx context.Context, c client.Reader, settings operand.Settings) (migration.Scene, error) {
 	var sets appsv1.DaemonSetList
 	var classes nodev1.RuntimeClassList
-	err := errors.Join(c.List(ctx, &sets, client.UnsafeDisableDeepCopy), c.List(ctx, &classes, client.UnsafeDisableDeepCopy))
+	err := errors.Join(
+		c.List(ctx, &sets, client.MatchingFields{operandField: "true"}, client.UnsafeDisableDeepCopy),
+		c.List(ctx, &classes, client.UnsafeDisableDeepCopy),
+	)
 	return migration.Scene{Pilot: settings.Pilot, Operands: migration.OperandsOf(sets.Items), Classes: classes.Items}, err
 }
 
 // Keeper is what the nodes share.
 type Keeper struct {
-	Client    client.Client
-	Settings  operand.Settings
-	Diagnoser *placement.Diagnoser
-	Runner    *disrupt.Runner
+	Client   client.Client
+	Settings operand.Settings
+	Runner   *disrupt.Runner
 }
 
 // Node is one node during one reconcile.
@@ -68,10 +79,9 @@ type Node struct {
 }
 
 // Open reads the cache.
-func (k *Keeper) Open(ctx context.Context, spec *nvidiav1.ClusterPolicySpec, node *corev1.Node) (*Node, error) {
-	scene, sceneErr := Observe(ctx, k.Client, k.Settings)
-	pods, podsErr := k.Diagnoser.Pods(ctx, node.Name)
-	return &Node{Keeper: k, scene: scene, spec: spec, object: node, pods: pods}, errors.Join(sceneErr, podsErr)
+func (k *Keeper) Open(ctx context.Context, spec *nvidiav1.ClusterPolicySpec, node *corev1.Node, pods []corev1.Pod) (*Node, error) {
+	scene, err := Observe(ctx, k.Client, k.Settings)
+	return &Node{Keeper: k, scene: scene, spec: spec, object: node, pods: pods}, err
 }
 
 // Found is the Migration that a new GPUNode begins with.

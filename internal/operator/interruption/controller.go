@@ -59,18 +59,31 @@ func Register(manager ctrl.Manager, namespace string) error {
 }
 
 func (r *reconciler) Reconcile(ctx context.Context, request ctrl.Request) (ctrl.Result, error) {
-	node, gpuNode := &corev1.Node{}, &v1alpha1.GPUNode{}
-	if err := errors.Join(
-		r.client.Get(ctx, request.NamespacedName, node, client.UnsafeDisableDeepCopy),
-		r.client.Get(ctx, request.NamespacedName, gpuNode, client.UnsafeDisableDeepCopy),
-	); err != nil {
+	spec, err := accepted.Load(ctx, r.client, r.namespace)
+	if spec == nil {
+		return ctrl.Result{}, err
+	}
+	node := &corev1.Node{}
+	if err := r.client.Get(ctx, request.NamespacedName, node, client.UnsafeDisableDeepCopy); err != nil {
+		return ctrl.Result{}, client.IgnoreNotFound(err)
+	}
+	notice := spot.NoticeOf(node, spec.Spot, time.Now())
+	if notice == nil && !slices.ContainsFunc(node.Spec.Taints, isMark) {
+		return ctrl.Result{}, nil
+	}
+	return r.handle(ctx, node, notice)
+}
+
+// handle takes a nil notice for one that has been withdrawn.
+func (r *reconciler) handle(ctx context.Context, node *corev1.Node, notice *spot.Notice) (ctrl.Result, error) {
+	gpuNode := &v1alpha1.GPUNode{}
+	if err := r.client.Get(ctx, client.ObjectKeyFromObject(node), gpuNode, client.UnsafeDisableDeepCopy); err != nil {
 		return ctrl.Result{}, client.IgnoreNotFound(err)
 	}
 	active, spec, err := accepted.InForce(ctx, r.client, r.namespace)
 	if spec == nil {
 		return ctrl.Result{}, err
 	}
-	notice := spot.NoticeOf(node, spec.Spot, time.Now())
 	evicts := ptr.Deref(spec.Spot.Evict, true) && gpuNode.Spec.LeftAlone == nil
 	// The taint comes first, so that the replacements go elsewhere.
 	if err = r.mark(ctx, node, notice, evicts); apierrors.IsConflict(err) {
@@ -109,10 +122,12 @@ func outcome(notice spot.Notice, evicts bool) string {
 	}
 }
 
+func isMark(taint corev1.Taint) bool { return taint.Key == v1alpha1.TaintInterrupted }
+
 // mark keeps our taint, which also remembers when the notice was first seen.
 func (r *reconciler) mark(ctx context.Context, node *corev1.Node, notice *spot.Notice, evicts bool) error {
 	marked := *node
-	switch i := slices.IndexFunc(node.Spec.Taints, func(taint corev1.Taint) bool { return taint.Key == v1alpha1.TaintInterrupted }); {
+	switch i := slices.IndexFunc(node.Spec.Taints, isMark); {
 	case i < 0 && notice != nil:
 		taint := corev1.Taint{Key: v1alpha1.TaintInterrupted, Effect: corev1.TaintEffectPreferNoSchedule, TimeAdded: &metav1.Time{Time: notice.Since}}
 		if evicts {

@@ -19,18 +19,14 @@ import (
 // startGrace is how long a new node's agent may take, with nothing in its way, before that is worth a write.
 const startGrace = 5 * time.Minute
 
-// reportAgent keeps the condition AgentRunning, which speaks where the agent cannot.
-func (r *reconciler) reportAgent(ctx context.Context, node *corev1.Node, gpuNode *v1alpha1.GPUNode, conditions *[]metav1.Condition) (recheck time.Duration, err error) {
+// reportAgent keeps the condition AgentRunning, which speaks where the agent cannot. Its pod may be nil.
+func (r *reconciler) reportAgent(ctx context.Context, node *corev1.Node, gpuNode *v1alpha1.GPUNode, pod *corev1.Pod, conditions *[]metav1.Condition) (recheck time.Duration, err error) {
 	set := func(problem *v1alpha1.Problem) {
 		meta.SetStatusCondition(conditions, placement.Condition(v1alpha1.ConditionAgentRunning, "Running", problem))
 	}
 	if problem := cmp.Or(gpuNode.Spec.LeftAlone, migration.AgentGone(gpuNode)); problem != nil {
 		set(problem)
 		return 0, nil
-	}
-	pod, err := r.diagnoser.Pod(ctx, operand.ComponentAgent, node.Name)
-	if err != nil {
-		return 0, err
 	}
 	if pod == nil {
 		recheck = placement.Recheck

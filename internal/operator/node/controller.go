@@ -67,20 +67,20 @@ func (r *reconciler) reconcile(ctx context.Context, name string) (ctrl.Result, e
 	} else if err != nil {
 		return ctrl.Result{}, err
 	}
+	pods, err := r.diagnoser.Pods(ctx, name)
+	if err != nil {
+		return ctrl.Result{}, err
+	}
 	if r.settings.Pilot {
 		if gpuNode == nil && !migration.InPilot(node.Labels) {
 			return ctrl.Result{}, nil
 		}
-		return r.reconcileGPUNode(ctx, spec, node, gpuNode)
-	}
-	scout, err := r.diagnoser.Pod(ctx, operand.ComponentScout, name)
-	if err != nil {
-		return ctrl.Result{}, err
+		return r.reconcileGPUNode(ctx, spec, node, gpuNode, pods)
 	}
 
-	switch classify(node, gpuNode, scout) {
+	switch classify(node, gpuNode, placement.PodOf(operand.ComponentScout, pods)) {
 	case hasGPUs:
-		return r.reconcileGPUNode(ctx, spec, node, gpuNode)
+		return r.reconcileGPUNode(ctx, spec, node, gpuNode, pods)
 	case hasNoGPU:
 		// The label comes first, as it is what keeps a stale hint from bringing the agent back.
 		err := r.patchNode(ctx, node, policy.CPUNodeLabels(node.Labels, node.Status.NodeInfo.BootID), disrupt.Taints(node.Spec.Taints, nil))
@@ -89,19 +89,22 @@ func (r *reconciler) reconcile(ctx context.Context, name string) (ctrl.Result, e
 		}
 		return ctrl.Result{}, err
 	default:
+		if _, stale := node.Labels[v1alpha1.LabelScouted]; !stale {
+			return ctrl.Result{}, nil
+		}
 		labels := maps.Clone(node.Labels)
 		delete(labels, v1alpha1.LabelScouted)
 		return ctrl.Result{}, r.patchNode(ctx, node, labels, node.Spec.Taints)
 	}
 }
 
-func (r *reconciler) reconcileGPUNode(ctx context.Context, spec *nvidiav1.ClusterPolicySpec, node *corev1.Node, stored *v1alpha1.GPUNode) (ctrl.Result, error) {
+func (r *reconciler) reconcileGPUNode(ctx context.Context, spec *nvidiav1.ClusterPolicySpec, node *corev1.Node, stored *v1alpha1.GPUNode, pods []corev1.Pod) (ctrl.Result, error) {
 	owners := []metav1.OwnerReference{{APIVersion: "v1", Kind: "Node", Name: node.Name, UID: node.UID}}
 	files, err := r.files.Load(ctx, r.client, r.settings.Namespace, spec)
 	if err != nil {
 		return ctrl.Result{}, err
 	}
-	hands, err := r.handovers.Open(ctx, spec, node)
+	hands, err := r.handovers.Open(ctx, spec, node, pods)
 	if err != nil {
 		return ctrl.Result{}, err
 	}
@@ -121,10 +124,9 @@ func (r *reconciler) reconcileGPUNode(ctx context.Context, spec *nvidiav1.Cluste
 	if hands.Released(gpuNode) {
 		return ctrl.Result{}, r.release(ctx, node, stored)
 	}
-	labels := policy.WithDefaultMIGConfig(spec, node.Labels, gpuNode)
-	gpuNode.OwnerReferences, gpuNode.Spec = owners, policy.Update(gpuNode.Spec, spec, files, labels)
+	gpuNode.OwnerReferences, gpuNode.Spec = owners, policy.Update(gpuNode.Spec, spec, files, policy.WithDefaultMIGConfig(spec, node.Labels, gpuNode))
 	policy.ObservePlugin(gpuNode, node)
-	driver, err := r.drivers.Open(ctx, spec, node, gpuNode)
+	driver, err := r.drivers.Open(ctx, spec, node, gpuNode, pods)
 	if err != nil {
 		return ctrl.Result{}, err
 	}
@@ -144,9 +146,11 @@ func (r *reconciler) reconcileGPUNode(ctx context.Context, spec *nvidiav1.Cluste
 		}
 	}
 
-	labels, taints := migration.Unyielded(labels), disrupt.Taints(node.Spec.Taints, gpuNode.Spec.Disruption)
+	labels, taints := migration.Unyielded(node.Labels), disrupt.Taints(node.Spec.Taints, gpuNode.Spec.Disruption)
 	if !gpuNode.Spec.Migration.Plugins || gpuNode.Spec.LeftAlone != nil && !r.settings.Pilot {
-		labels = policy.GPUNodeLabels(spec, labels, gpuNode, time.Now())
+		if !policy.AwaitsDefaultMIGConfig(labels, gpuNode) {
+			labels = policy.GPUNodeLabels(spec, labels, gpuNode, time.Now())
+		}
 		driver.Label(labels)
 	}
 	hands.Label(labels, gpuNode)
@@ -158,7 +162,7 @@ func (r *reconciler) reconcileGPUNode(ctx context.Context, spec *nvidiav1.Cluste
 	}
 
 	conditions := ownConditions(gpuNode)
-	agentRecheck, agentErr := r.reportAgent(ctx, node, gpuNode, &conditions)
+	agentRecheck, agentErr := r.reportAgent(ctx, node, gpuNode, placement.PodOf(operand.ComponentAgent, pods), &conditions)
 	podRecheck, podErr := driver.Report(ctx, &conditions)
 	startupLeft, startupErr := r.reportToNode(ctx, spec.Health, node, gpuNode)
 	retiredLeft, retiredErr := r.removeRetired(ctx, node, gpuNode)

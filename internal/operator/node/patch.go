@@ -6,7 +6,6 @@ import (
 	"errors"
 	"maps"
 
-	"gomodules.xyz/jsonpatch/v2"
 	corev1 "k8s.io/api/core/v1"
 	"k8s.io/apimachinery/pkg/api/equality"
 	apierrors "k8s.io/apimachinery/pkg/api/errors"
@@ -22,14 +21,21 @@ var (
 	gpuNodeKind = v1alpha1.GroupVersion.WithKind("GPUNode")
 )
 
-func swap[T any](path string, old, next T) []jsonpatch.Operation {
-	return []jsonpatch.Operation{jsonpatch.NewOperation("test", path, old), jsonpatch.NewOperation("add", path, next)}
+// operation is one of a JSON patch.
+type operation struct {
+	Op    string `json:"op"`
+	Path  string `json:"path"`
+	Value any    `json:"value"`
+}
+
+func swap[T any](path string, old, next T) []operation {
+	return []operation{{"test", path, old}, {"add", path, next}}
 }
 
 // patchNode requires the labels, and any taints that it replaces, to be as they were read, since a user may be changing them.
 // A lock on the whole node would mostly lose to the kubelet, which publishes the GPUs at just this moment.
 func (r *reconciler) patchNode(ctx context.Context, node *corev1.Node, labels map[string]string, taints []corev1.Taint) error {
-	operations := append(swap("/metadata/labels", node.Labels, labels), jsonpatch.NewOperation("test", "/metadata/uid", node.UID))
+	operations := append(swap("/metadata/labels", node.Labels, labels), operation{"test", "/metadata/uid", node.UID})
 	if !equality.Semantic.DeepEqual(taints, node.Spec.Taints) {
 		operations = append(operations, swap("/spec/taints", node.Spec.Taints, taints)...)
 	} else if maps.Equal(labels, node.Labels) {

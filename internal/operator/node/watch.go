@@ -35,7 +35,7 @@ func Register(manager ctrl.Manager, settings operand.Settings, diagnoser *placem
 	c := manager.GetClient()
 	runner := &disrupt.Runner{Client: c, Reader: manager.GetAPIReader()}
 	r := &reconciler{client: freshClient{c, new(sync.Map)}, settings: settings, diagnoser: diagnoser, drivers: &driverpod.Keeper{Client: c, Settings: settings, Diagnoser: diagnoser, Runner: runner}}
-	r.handovers = &handover.Keeper{Client: c, Settings: settings, Diagnoser: diagnoser, Runner: runner}
+	r.handovers = &handover.Keeper{Client: c, Settings: settings, Runner: runner}
 	return ctrl.NewControllerManagedBy(manager).
 		Named("node").
 		WithOptions(controller.Options{MaxConcurrentReconciles: workers}).
@@ -56,8 +56,8 @@ var Changed = predicate.Funcs{UpdateFunc: func(update event.UpdateEvent) bool {
 	return before.UID != after.UID ||
 		!maps.Equal(before.Labels, after.Labels) ||
 		!maps.Equal(before.Annotations, after.Annotations) ||
-		!equality.Semantic.DeepEqual(before.Spec, after.Spec) ||
-		!equality.Semantic.DeepEqual(before.Status, after.Status)
+		!equality.Semantic.DeepEqual(&before.Spec, &after.Spec) ||
+		!equality.Semantic.DeepEqual(&before.Status, &after.Status)
 }}
 
 var mayBeSettings = predicate.NewPredicateFuncs(func(configMap client.Object) bool { return configMap.GetName() != spot.LogName })

@@ -4,7 +4,6 @@ package placement
 
 import (
 	"context"
-	"slices"
 	"time"
 
 	appsv1 "k8s.io/api/apps/v1"
@@ -47,16 +46,14 @@ func (d *Diagnoser) Pods(ctx context.Context, node string) ([]corev1.Pod, error)
 	return pods.Items, err
 }
 
-// Pod is the component's pod on a node, or nil. One that is being deleted does not count.
-func (d *Diagnoser) Pod(ctx context.Context, component operand.Component, node string) (*corev1.Pod, error) {
-	pods, err := d.Pods(ctx, node)
-	i := slices.IndexFunc(pods, func(pod corev1.Pod) bool {
-		return operand.ComponentOf(&pod) == component && pod.DeletionTimestamp == nil
-	})
-	if i < 0 {
-		return nil, err
+// PodOf is the component's among a node's pods, or nil. One that is being deleted does not count.
+func PodOf(component operand.Component, pods []corev1.Pod) *corev1.Pod {
+	for i := range pods {
+		if pod := &pods[i]; operand.ComponentOf(pod) == component && pod.DeletionTimestamp == nil {
+			return pod
+		}
 	}
-	return &pods[i], nil
+	return nil
 }
 
 // Diagnose says what keeps the component from running on a node. It finds
@@ -65,11 +62,11 @@ func (d *Diagnoser) Diagnose(ctx context.Context, component operand.Component, n
 	if !policy.KubeletReady(node) {
 		return policy.NodeNotReady(node.Name), nil
 	}
-	pod, err := d.Pod(ctx, component, node.Name)
+	pods, err := d.Pods(ctx, node.Name)
 	if err != nil {
 		return nil, err
 	}
-	if pod != nil {
+	if pod := PodOf(component, pods); pod != nil {
 		return policy.PodProblem(string(component), pod), nil
 	}
 	return d.Missing(ctx, component, component.Name(), node)

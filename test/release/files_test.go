@@ -53,7 +53,7 @@ func TestBundlePassesTheOperatorFrameworksValidators(t *testing.T) {
 	} else {
 		t.Log(findings)
 	}
-	u.expect(u.sh("rm bundle/manifests/gpunodes.*; "+validate+" || true"), "not found in bundle")
+	u.expect(u.sh("rm bundle/manifests/gpunodes.*; "+validate+" || true"), `Kind=GPUNode\" not found in bundle`)
 }
 
 func TestBillOfMaterialsNamesWhatEachProgramHas(t *testing.T) {

@@ -1,9 +1,11 @@
 package invoice_test
 
 import (
+	"bufio"
 	"bytes"
 	"compress/gzip"
 	"fmt"
+	"io"
 	"strings"
 	"testing"
 	"time"
@@ -133,6 +135,28 @@ func TestRefusedFiles(t *testing.T) {
 			t.Errorf("got %v, want %q", err, c.want)
 		}
 	}
+}
+
+func BenchmarkRefusalOfEndlessResources(b *testing.B) {
+	for b.Loop() {
+		if _, err := invoice.Read(endlessResources(b), time.Time{}); err == nil || !strings.Contains(err.Error(), "more than 3000000 resources") {
+			b.Errorf("got %v", err)
+		}
+	}
+}
+
+func endlessResources(b *testing.B) io.Reader {
+	file, export := io.Pipe()
+	b.Cleanup(func() { _ = file.Close() })
+	go func() {
+		rows := bufio.NewWriter(export)
+		// This date rules out the reading with the day first, which halves the work.
+		_, err := rows.WriteString(header + charge("9/20/2026", "", "USD"))
+		for id := 0; err == nil; id++ {
+			_, err = fmt.Fprintf(rows, "2026-09-01T00:00:00Z,,Usage,Compute,USD,0,1,i-%d,\n", id)
+		}
+	}()
+	return file
 }
 
 func TestTypedTotals(t *testing.T) {

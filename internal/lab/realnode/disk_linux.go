@@ -132,7 +132,7 @@ func (n *node) addConfiguration(files *filetree.Tree) error {
 		Toolkit                                         bool
 		FeatureGates                                    map[string]bool
 		Brisk                                           bool
-	}{pauseImage, gateway.String(), registryAddress, n.port.podRange().String(), string(taints), n.hardware().Has(sim.Toolkit), n.fleet.FeatureGates, n.fleet.Brisk}
+	}{pauseImage, gateway.String(), registryAddress, n.port.podRange().String(), string(taints), n.hardware().Has(sim.Toolkit), n.fleet.kubeletGates(), n.fleet.Brisk}
 	const containerdConfig = "/etc/containerd/config.toml"
 	sources := map[string]string{
 		containerdConfig:                 "containerd.toml",

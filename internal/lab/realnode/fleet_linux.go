@@ -6,6 +6,7 @@ import (
 	"fmt"
 	"io"
 	"log/slog"
+	"maps"
 	"net"
 	"slices"
 	"sync"
@@ -140,4 +141,11 @@ func (f *Fleet) change(name string, change func(*node) error) error {
 		return fmt.Errorf("node %s: %w", name, err)
 	}
 	return nil
+}
+
+func (f *Fleet) kubeletGates() map[string]bool {
+	// Two settings of kubelet.yaml need these, which a kubelet of 1.34 has off.
+	gates := map[string]bool{"KubeletCrashLoopBackOffMax": true, "KubeletEnsureSecretPulledImages": true}
+	maps.Copy(gates, f.FeatureGates)
+	return gates
 }

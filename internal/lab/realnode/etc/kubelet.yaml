@@ -31,9 +31,6 @@ nodeStatusReportFrequency: 5m
 syncFrequency: 15s
 {{- end}}
 featureGates:
-  # Two of the settings above need these, which a kubelet of 1.34 has off.
-  KubeletCrashLoopBackOffMax: true
-  KubeletEnsureSecretPulledImages: true
 {{- range $name, $on := .FeatureGates}}
   {{$name}}: {{$on}}
 {{- end}}

@@ -55,11 +55,12 @@ func TestChaos(t *testing.T) {
 		c.random.Shuffle(len(blows), func(i, j int) { blows[i], blows[j] = blows[j], blows[i] })
 		for _, blow := range blows {
 			time.Sleep(time.Duration(c.random.Int64N(int64(2 * time.Second))))
-			t.Logf("Seed %d, round %d, with %v changing: %s", *chaosSeed, round, referee.changing(), blow.name)
+			changing, _ := referee.changing()
+			t.Logf("Seed %d, round %d, with %v changing: %s", *chaosSeed, round, changing, blow.name)
 			blow.hit()
 		}
 		c.converge(next, halved)
-		c.must(referee.verdict(c.cluster))
+		c.must(referee.verdict())
 	}
 }
 

@@ -4,8 +4,7 @@ import (
 	"context"
 	"errors"
 	"fmt"
-	"maps"
-	"slices"
+	"strconv"
 	"sync"
 
 	corev1 "k8s.io/api/core/v1"
@@ -17,34 +16,31 @@ import (
 	"github.com/gpuwright/gpuwright/api/gpuwright/v1alpha1"
 )
 
-// referee checks the rules of a chaos run at each change of a pod or a GPUNode. Unlike a witness, it outlasts an API server.
+// referee checks the rules of a chaos run. Unlike a witness, it outlasts an API server.
 type referee struct {
+	*cluster
+	// judged is the revision up to which the budget is known to have held, and most how many nodes changed at once.
+	judged, most int
+
 	mu      sync.Mutex
-	held    map[string]bool
 	running map[string]*corev1.Pod
-	// most is how many nodes have changed at once, and devices how many have been in use.
-	most, devices int
-	foul          error
-	// doubtful are the revisions at which the budget seemed to be exceeded. After a lost watch,
-	// the nodes' news arrives by name and not in its order, so only the API server can tell.
-	doubtful []string
+	// devices is how many have been in use at once.
+	devices int
+	foul    error
 }
 
 func (c *cluster) referee() *referee {
 	c.t.Helper()
-	r := &referee{held: map[string]bool{}, running: map[string]*corev1.Pod{}}
+	r := &referee{cluster: c, running: map[string]*corev1.Pod{}}
+	_, r.judged = r.changing()
 	ctx, cancel := context.WithCancel(c.ctx)
 	c.t.Cleanup(cancel)
 	informers, err := cache.New(c.lab.RESTConfig(), cache.Options{Scheme: c.api.Scheme(), DefaultNamespaces: map[string]cache.Config{c.namespace: {}}})
 	c.must(err)
-	for _, kind := range []client.Object{&v1alpha1.GPUNode{}, &corev1.Pod{}} {
-		informer, err := informers.GetInformer(ctx, kind)
-		c.must(err)
-		_, err = informer.AddEventHandler(toolscache.ResourceEventHandlerFuncs{
-			AddFunc: r.see, UpdateFunc: func(_, object any) { r.see(object) }, DeleteFunc: r.forget,
-		})
-		c.must(err)
-	}
+	pods, err := informers.GetInformer(ctx, &corev1.Pod{})
+	c.must(err)
+	_, err = pods.AddEventHandler(toolscache.ResourceEventHandlerFuncs{AddFunc: r.see, UpdateFunc: func(_, pod any) { r.see(pod) }, DeleteFunc: r.forget})
+	c.must(err)
 	go func() { _ = informers.Start(ctx) }()
 	informers.WaitForCacheSync(ctx)
 	return r
@@ -53,24 +49,17 @@ func (c *cluster) referee() *referee {
 func (r *referee) see(object any) {
 	r.mu.Lock()
 	defer r.mu.Unlock()
-	switch object := object.(type) {
-	case *v1alpha1.GPUNode:
-		mark(r.held, object.Name, object.Spec.Disruption.Active())
-		if r.most = max(r.most, len(r.held)); len(r.held) > chaosBudget {
-			r.doubtful = append(r.doubtful, object.ResourceVersion)
-		}
-	case *corev1.Pod:
-		if r.running[object.Name] = object; object.Status.Phase != corev1.PodRunning || object.Status.ContainerStatuses[0].State.Running == nil {
-			delete(r.running, object.Name)
-		}
-		r.checkDevices()
+	pod := object.(*corev1.Pod)
+	if r.running[pod.Name] = pod; pod.Status.Phase != corev1.PodRunning || pod.Status.ContainerStatuses[0].State.Running == nil {
+		delete(r.running, pod.Name)
 	}
+	r.checkDevices()
 }
 
 func (r *referee) forget(object any) {
 	r.mu.Lock()
 	defer r.mu.Unlock()
-	if name, err := toolscache.DeletionHandlingObjectToName(object); err == nil && name.Namespace != "" {
+	if name, err := toolscache.DeletionHandlingObjectToName(object); err == nil {
 		delete(r.running, name.Name)
 	}
 }
@@ -96,24 +85,37 @@ func (r *referee) checkDevices() {
 	r.devices = max(r.devices, len(holders))
 }
 
-func (r *referee) changing() []string {
-	r.mu.Lock()
-	defer r.mu.Unlock()
-	return slices.Sorted(maps.Keys(r.held))
+// changing names the nodes that a disruption holds, and gives the revision of the last write to any GPUNode.
+func (r *referee) changing(options ...client.ListOption) (names []string, written int) {
+	var nodes v1alpha1.GPUNodeList
+	r.eventually("the GPUNodes", func() error { return r.api.List(r.ctx, &nodes, options...) })
+	for _, node := range nodes.Items {
+		revision, err := strconv.Atoi(node.ResourceVersion)
+		r.must(err)
+		if written = max(written, revision); node.Spec.Disruption.Active() {
+			names = append(names, node.Name)
+		}
+	}
+	return names, written
+}
+
+// checkBudget goes back through every write in etcd's history. A watch would miss those just after a crash.
+func (r *referee) checkBudget() error {
+	names, latest := r.changing()
+	for written := latest; written > r.judged; {
+		if r.most = max(r.most, len(names)); len(names) > chaosBudget {
+			return fmt.Errorf("at revision %d, %v were changing, and the budget is %d", written, names, chaosBudget)
+		}
+		names, written = r.changing(&client.ListOptions{Raw: &metav1.ListOptions{ResourceVersion: strconv.Itoa(written - 1), ResourceVersionMatch: metav1.ResourceVersionMatchExact}})
+	}
+	r.judged = latest
+	return nil
 }
 
 // verdict also fails a run in which there was nothing to see.
-func (r *referee) verdict(c *cluster) error {
+func (r *referee) verdict() error {
+	overspent := r.checkBudget()
 	r.mu.Lock()
 	defer r.mu.Unlock()
-	for _, revision := range r.doubtful {
-		var then v1alpha1.GPUNodeList
-		c.must(c.api.List(c.ctx, &then, &client.ListOptions{Raw: &metav1.ListOptions{ResourceVersion: revision, ResourceVersionMatch: metav1.ResourceVersionMatchExact}}))
-		held := slices.DeleteFunc(then.Items, func(n v1alpha1.GPUNode) bool { return !n.Spec.Disruption.Active() })
-		if c.t.Logf("At revision %s, %d nodes were changing", revision, len(held)); len(held) > chaosBudget {
-			return fmt.Errorf("%d nodes changed at once, and the budget is %d", len(held), chaosBudget)
-		}
-	}
-	r.doubtful = nil
-	return errors.Join(r.foul, equal("the budget was used up", r.most >= chaosBudget, true), equal("every pod's device was seen", r.devices >= 14, true))
+	return errors.Join(overspent, r.foul, equal("the budget was used up", r.most >= chaosBudget, true), equal("every pod's device was seen", r.devices >= 14, true))
 }

@@ -19,7 +19,6 @@ import (
 
 	"github.com/gpuwright/gpuwright/api/gpuwright/v1alpha1"
 	nvidiav1 "github.com/gpuwright/gpuwright/api/nvidia/v1"
-	"github.com/gpuwright/gpuwright/internal/lab"
 	"github.com/gpuwright/gpuwright/internal/lab/driverimage"
 )
 
@@ -188,6 +187,8 @@ func (p plan) evictions(nodes ...string) string {
 
 // witness sees every change to the nodes and to the test's pods from its start on.
 type witness struct {
+	namespace string
+
 	mu sync.Mutex
 	// began lists the nodes in the order in which their disruptions did.
 	began  []string
@@ -201,7 +202,7 @@ type witness struct {
 
 func (c *cluster) witness() *witness {
 	c.t.Helper()
-	w := &witness{phases: map[string][]v1alpha1.Phase{}, states: map[string][]string{}, held: map[string]bool{}, tainted: map[string]bool{}, evicted: map[string]bool{}}
+	w := &witness{namespace: c.namespace, phases: map[string][]v1alpha1.Phase{}, states: map[string][]string{}, held: map[string]bool{}, tainted: map[string]bool{}, evicted: map[string]bool{}}
 	ctx, cancel := context.WithCancel(c.ctx)
 	c.t.Cleanup(cancel)
 	for _, list := range []client.ObjectList{&v1alpha1.GPUNodeList{}, &corev1.NodeList{}, &corev1.PodList{}} {
@@ -233,7 +234,7 @@ func (w *witness) see(event watch.Event) {
 		mark(w.tainted, object.Name, slices.ContainsFunc(object.Spec.Taints, func(t corev1.Taint) bool { return t.Key == v1alpha1.TaintDisrupted }))
 		w.states[object.Name] = slices.Compact(append(w.states[object.Name], object.Labels[upgradeState]))
 	case *corev1.Pod:
-		if object.Namespace != lab.Namespace && slices.ContainsFunc(object.Status.Conditions, func(c corev1.PodCondition) bool { return c.Reason == "EvictionByEvictionAPI" }) {
+		if object.Namespace == w.namespace && slices.ContainsFunc(object.Status.Conditions, func(c corev1.PodCondition) bool { return c.Reason == "EvictionByEvictionAPI" }) {
 			w.evicted[object.Name] = true
 		}
 	}

@@ -11,7 +11,7 @@ OLDEST := $(TOOLS)/kubernetes-$(OLDEST_KUBERNETES)
 # go-nvml wraps NVML's deprecated functions too, with a warning for each.
 export CGO_CFLAGS := -O2 -g -Wno-deprecated-declarations
 
-.PHONY: help build demo test test-race test-oldest test-release test-hardware chaos fuzz bench lint cross generate check-generated image release publish packages
+.PHONY: help build demo test test-all test-race test-oldest test-release test-hardware chaos fuzz bench lint cross generate check-generated image release publish packages
 
 help: ## List these commands
 	@awk -F ':.*## ' '/^[a-z-]+:.*## / { printf "  %-16s %s\n", $$1, $$2 }' $(MAKEFILE_LIST)
@@ -23,9 +23,12 @@ demo: ## Run Gpuwright on real Kubernetes with simulated GPUs
 	go run ./cmd/gpuwright-lab demo
 
 # The first run also builds Kubernetes. The longest package is named so that it starts first.
-test: packages ## Run the tests; those on real nodes need root
+test: SHORT := -short
+test: ## Run the tests but the longest; those on real nodes need root
+test-all: ## Run the longest too, which doubles the time
+test test-all: packages
 	@[ "$$(id -u)" = 0 ] || echo "Without root, the tests on real nodes are skipped."
-	go test -timeout 60m ./test/e2e ./...
+	go test $(SHORT) -timeout 60m ./test/e2e ./...
 
 # Tests build their labs' programs, so GOFLAGS has those watched too. They report to files.
 test-race: ## Run the tests that need no real node or browser with the race detector

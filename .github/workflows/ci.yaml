@@ -27,8 +27,10 @@ jobs:
           key: check-${{ hashFiles('go.sum', 'Makefile', 'internal/lab/toolchain/*.sum') }}
           restore-keys: check-
       - name: Run .ci/run, as root for the real nodes
+        env:
+          TESTS: ${{ github.event_name == 'pull_request' && 'test' || 'test-all' }}
         run: |
           cache=$RUNNER_TEMP/cache
           git config --file "$RUNNER_TEMP/gitconfig" safe.directory "$PWD"
-          sudo env "PATH=$PATH" "XDG_CACHE_HOME=$cache" "GOMODCACHE=$cache/modules" "GIT_CONFIG_GLOBAL=$RUNNER_TEMP/gitconfig" .ci/run
+          sudo env "PATH=$PATH" "XDG_CACHE_HOME=$cache" "GOMODCACHE=$cache/modules" "GIT_CONFIG_GLOBAL=$RUNNER_TEMP/gitconfig" .ci/run "$TESTS"
           sudo chown -R "$USER" "$cache"

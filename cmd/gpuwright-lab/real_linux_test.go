@@ -49,6 +49,7 @@ func pidNamespaces(t *testing.T) (namespaces []string) {
 }
 
 func TestRealLab(t *testing.T) {
+	labtest.Long(t)
 	labtest.RequireReal(t)
 	t.Parallel()
 	u := newUser(t)

@@ -183,6 +183,7 @@ func demo(t testing.TB) (printed, address string, _ *lab.Lab) {
 }
 
 func TestTheDemoEndsAtTheAdvisorsDashboard(t *testing.T) {
+	labtest.Long(t)
 	t.Parallel()
 	printed, address, l := demo(t)
 	for _, pattern := range []string{`history are simulated`, `it is withheld`, `has had 1 reset`, `12 pods of web have gone from 2 to \d+m of CPU each, with 0 restarts`, `(?m)^research +\d`} {

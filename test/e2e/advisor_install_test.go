@@ -28,6 +28,7 @@ var advisorClaim = ourObject("v1", "PersistentVolumeClaim", v1alpha1.AdvisorName
 
 // The lab is this test's own, as it must begin without CRDs and ends with a StorageClass.
 func TestAdvisorInstallation(t *testing.T) {
+	labtest.Long(t)
 	l := labtest.Start(t, lab.Options{Nodes: "cpu", NoInstall: true, Set: []string{"cost.enabled=true"}})
 	step := func(name string, test func(*cluster)) {
 		if !t.Run(name, func(t *testing.T) { test(connect(t, l)) }) {

@@ -16,6 +16,7 @@ import (
 	nvidiav1alpha1 "github.com/gpuwright/gpuwright/api/nvidia/v1alpha1"
 	"github.com/gpuwright/gpuwright/internal/lab"
 	"github.com/gpuwright/gpuwright/internal/lab/driverimage"
+	"github.com/gpuwright/gpuwright/internal/lab/labtest"
 )
 
 func TestDriverlessNodeRunsTheExamplePod(t *testing.T) {
@@ -44,6 +45,7 @@ func TestHostDriverGetsNoContainer(t *testing.T) {
 }
 
 func TestLoadedDriverOutlivesItsPodAndGpuwrightsUpgrade(t *testing.T) {
+	labtest.Long(t)
 	c := realDriverLab.whole(t)
 	c.useNamespace()
 	version, _ := c.versions()
@@ -102,6 +104,7 @@ func (c *cluster) awaitDriverObject(object *nvidiav1alpha1.NVIDIADriver, state n
 }
 
 func TestDriverWithSidecarsAndOptionsOnRHEL(t *testing.T) {
+	labtest.Long(t)
 	c := realDriverLab.whole(t)
 	c.useNamespace()
 	version, _ := c.versions()
@@ -137,6 +140,7 @@ func TestDriverWithSidecarsAndOptionsOnRHEL(t *testing.T) {
 }
 
 func TestOnePolicyServesMixedSystems(t *testing.T) {
+	labtest.Long(t)
 	c := virtualDriverLab.whole(t)
 	version, _ := c.versions()
 	nodes := map[string]*testNode{}

@@ -18,6 +18,7 @@ import (
 	"github.com/gpuwright/gpuwright/api/gpuwright/v1alpha1"
 	nvidiav1 "github.com/gpuwright/gpuwright/api/nvidia/v1"
 	"github.com/gpuwright/gpuwright/internal/lab"
+	"github.com/gpuwright/gpuwright/internal/lab/labtest"
 )
 
 // draCluster has a small lab of its own, since DeviceClasses and their condition are the whole cluster's.
@@ -102,6 +103,7 @@ func (c *cluster) isGone(pod *corev1.Pod) error {
 }
 
 func TestClusterWithoutDRAStaysOnThePlugin(t *testing.T) {
+	labtest.Long(t)
 	c := draCluster(t, lab.Options{
 		Nodes: "cpu,h100x1", KubernetesVersion: "1.34", RuntimeConfig: map[string]bool{"resource.k8s.io/v1": false},
 		FeatureGates: map[string]bool{"DynamicResourceAllocation": false, "DRAAdminAccess": false, "DRAPrioritizedList": false, "DRASchedulerFilterTimeout": false},

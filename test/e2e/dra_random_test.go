@@ -13,9 +13,11 @@ import (
 	"sigs.k8s.io/controller-runtime/pkg/client"
 
 	"github.com/gpuwright/gpuwright/api/gpuwright/v1alpha1"
+	"github.com/gpuwright/gpuwright/internal/lab/labtest"
 )
 
 func TestRandomClaimsKillsAndRebootsLeaveNoOverlapOrLeak(t *testing.T) {
+	labtest.Long(t)
 	n := virtualLab.take(t, "h100-0")
 	n.draPool(`[{"select":{"indexes":[0,1]}},{"hidden":true}]`, 2)
 	resources := []corev1.ResourceName{

@@ -17,6 +17,7 @@ import (
 	"sigs.k8s.io/controller-runtime/pkg/client"
 
 	"github.com/gpuwright/gpuwright/internal/lab"
+	"github.com/gpuwright/gpuwright/internal/lab/labtest"
 )
 
 // sample is one of NVIDIA's files, running in its own namespace.
@@ -94,6 +95,7 @@ func (s sample) outputs(count int) (pods [][]string) {
 func onlyGPU(output string) string { return strings.Join(sets.List(sets.New(uuidsIn(output)...)), " ") }
 
 func TestUpstreamClaimsRun(t *testing.T) {
+	labtest.Long(t)
 	file := func(name string) string { return upstreamSample(t, "dra-"+name+".yaml") }
 	whole, partitioned, shared, mps := file("gpu-test1"), file("gpu-test4"), file("gpu-test5"), file("mps")
 	n := realLab.take(t, "a100-40-0")

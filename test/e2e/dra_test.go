@@ -14,6 +14,7 @@ import (
 	"github.com/gpuwright/gpuwright/api/gpuwright/v1alpha1"
 	nvidiav1 "github.com/gpuwright/gpuwright/api/nvidia/v1"
 	"github.com/gpuwright/gpuwright/internal/lab"
+	"github.com/gpuwright/gpuwright/internal/lab/labtest"
 )
 
 const (
@@ -52,6 +53,7 @@ func TestOneGPUServesSmallPodsAndThenALargeOne(t *testing.T) {
 }
 
 func TestClaimsOutliveALostRecordAndAReboot(t *testing.T) {
+	labtest.Long(t)
 	n := realLab.take(t, "h100-0")
 	n.reserve()
 	n.draPool(onlyFirstGPU, 1)
@@ -92,6 +94,7 @@ func (n *testNode) requireOneMechanism() {
 }
 
 func TestNodeMovesToDRAAndBackWithAPodRunning(t *testing.T) {
+	labtest.Long(t)
 	n := realLab.take(t, "l4-0")
 	n.reserve()
 	w := n.witness()
@@ -140,12 +143,14 @@ func TestFaultsTaintDevicesAndSparePodsOnOtherGPUs(t *testing.T) {
 	n.draPool(`[{"select":{"indexes":[0,1]}},{"hidden":true}]`, 2)
 	first := n.asking("nvidia.com/mig-2g.20gb", 1).submit()
 	n.heldGPUs(first)
-	n.awaitInstances("0:2g.20gb@0")
+	// The scheduler may still count the claims of the node's last test, and pick another place.
+	n.eventually("its instance", func() error { return contains(n.instances(), "0:2g.20gb@") })
+	held := n.instances()
 
 	n.faultGPU("xid=62", 0)
 	n.awaitTaints(0, "gpu.nvidia.com/xid=62")
 	n.heldGPUs(n.asking(smallest, 1).submit())
-	n.awaitInstances("0:2g.20gb@0 1:1g.10gb@6")
+	n.awaitInstances(held + " 1:1g.10gb@6")
 	n.requireRunning(first)
 
 	n.run("gpuwright", "cordon", n.name, "--gpu", "1")
@@ -206,6 +211,7 @@ func TestClaimsThatCannotBeServedSayWhy(t *testing.T) {
 }
 
 func TestOlderKubernetesGetsWhatIsSafe(t *testing.T) {
+	labtest.Long(t)
 	older := &sharedLab{options: lab.Options{Nodes: "h100x3", KubernetesVersion: "1.34", NoInstall: true}}
 	c := older.whole(t)
 	c.useNamespace()

@@ -8,6 +8,7 @@ import (
 	"testing"
 
 	"github.com/gpuwright/gpuwright/api/gpuwright/v1alpha1"
+	"github.com/gpuwright/gpuwright/internal/lab/labtest"
 )
 
 func TestVersionSkewWithholdsGPUsUntilItIsOver(t *testing.T) {
@@ -42,6 +43,7 @@ func TestReadOnlyHostWithoutAShell(t *testing.T) {
 }
 
 func TestGPUsWaitForTheFabric(t *testing.T) {
+	labtest.Long(t)
 	t.Parallel()
 	// Hopper reports on the fabric through NVML. Ampere, here with a driver that lacks that call, shows it only to CUDA.
 	for name, evidence := range map[string]string{"h100-1": "have not registered", "a100-40-0": "error 802"} {
@@ -97,6 +99,7 @@ func TestLostGPULeavesTheOthersServing(t *testing.T) {
 }
 
 func TestHungGPULeavesTheOthersServing(t *testing.T) {
+	labtest.Long(t)
 	n := realLab.take(t, "a100-40-0")
 	// This driver cannot say that a GPU is well, so a later installation would heed the Xids in the kernel log.
 	t.Cleanup(func() { n.mend(); n.reboot() })

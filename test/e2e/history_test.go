@@ -14,6 +14,7 @@ import (
 
 	nvidiav1 "github.com/gpuwright/gpuwright/api/nvidia/v1"
 	"github.com/gpuwright/gpuwright/internal/lab"
+	"github.com/gpuwright/gpuwright/internal/lab/labtest"
 )
 
 // awaitHistory waits until the newest revisions have these drivers. A star marks the current one.
@@ -48,6 +49,7 @@ func (c *cluster) saved(text string) string {
 
 // The lab's hosts bring their own driver, so a new version starts no rollout.
 func TestRollbackUnderHelm(t *testing.T) {
+	labtest.Long(t)
 	c := virtualLab.whole(t)
 	t.Cleanup(func() { c.must(c.lab.Install(c.ctx, "--reset-values", "--wait")) })
 	upgrade := func(version string) {

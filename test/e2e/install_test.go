@@ -12,6 +12,7 @@ import (
 
 	nvidiav1 "github.com/gpuwright/gpuwright/api/nvidia/v1"
 	"github.com/gpuwright/gpuwright/internal/lab"
+	"github.com/gpuwright/gpuwright/internal/lab/labtest"
 )
 
 // runExample runs the README's pod as it stands.
@@ -46,6 +47,7 @@ func TestInstallRunsTheExamplePod(t *testing.T) {
 }
 
 func TestInstallWithUpstreamValues(t *testing.T) {
+	labtest.Long(t)
 	values := upstreamSample(t, "helm-values-default.yaml")
 	c := realLab.whole(t)
 	c.useNamespace()

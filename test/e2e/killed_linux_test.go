@@ -19,6 +19,7 @@ import (
 	nvidiav1 "github.com/gpuwright/gpuwright/api/nvidia/v1"
 	"github.com/gpuwright/gpuwright/internal/lab"
 	"github.com/gpuwright/gpuwright/internal/lab/driverimage"
+	"github.com/gpuwright/gpuwright/internal/lab/labtest"
 )
 
 // mayLeave names the one phase that a gated GPUNode may move on from.
@@ -90,6 +91,7 @@ func (n *testNode) killOperatorIn(phases string) {
 }
 
 func TestKillingTheOperatorInEachPhaseChangesNothing(t *testing.T) {
+	labtest.Long(t)
 	c := virtualDriverLab.whole(t)
 	c.useNamespace()
 	_, next := c.versions()

@@ -17,6 +17,7 @@ import (
 
 	"github.com/gpuwright/gpuwright/api/gpuwright/v1alpha1"
 	"github.com/gpuwright/gpuwright/internal/lab"
+	"github.com/gpuwright/gpuwright/internal/lab/labtest"
 	"github.com/gpuwright/gpuwright/internal/lab/prometheus"
 	"github.com/gpuwright/gpuwright/internal/policy"
 )
@@ -131,6 +132,7 @@ func TestErrorsAndGapsShowInMetricsUnderAMovedKubeletRoot(t *testing.T) {
 }
 
 func TestCountersChangeLive(t *testing.T) {
+	labtest.Long(t)
 	c := virtualLab.whole(t)
 	n := c.node("t4-0")
 	agent := n.agent()

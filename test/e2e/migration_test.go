@@ -75,6 +75,7 @@ func moveWithHelm(t *testing.T) {
 }
 
 func moveWithGitOps(t *testing.T) {
+	labtest.Long(t)
 	c := startMigrationLab(t)
 	apps := &applications{cluster: c}
 	m := c.besideNVIDIA(apps)

@@ -14,6 +14,7 @@ import (
 	nvidiav1 "github.com/gpuwright/gpuwright/api/nvidia/v1"
 	"github.com/gpuwright/gpuwright/internal/lab"
 	"github.com/gpuwright/gpuwright/internal/lab/driverimage"
+	"github.com/gpuwright/gpuwright/internal/lab/labtest"
 	"github.com/gpuwright/gpuwright/internal/policy/counters"
 )
 
@@ -74,6 +75,7 @@ func TestNVIDIAsExporterProfilesOlderGPUsAndMakesWayForMIG(t *testing.T) {
 }
 
 func TestMetricsSettingsReloadNoDriverAndTheExporterMakesWayForOne(t *testing.T) {
+	labtest.Long(t)
 	c := virtualDriverLab.whole(t)
 	c.useNamespace()
 	n := c.node("l4-0")

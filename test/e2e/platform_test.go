@@ -15,6 +15,7 @@ import (
 
 	"github.com/gpuwright/gpuwright/api/gpuwright/v1alpha1"
 	"github.com/gpuwright/gpuwright/internal/lab"
+	"github.com/gpuwright/gpuwright/internal/lab/labtest"
 )
 
 const containerdConfig = "/etc/containerd/config.toml"
@@ -97,6 +98,7 @@ func TestAgentRestartLeavesContainerdAlone(t *testing.T) {
 }
 
 func TestCDIOffIsNamedAndItsFixWorks(t *testing.T) {
+	labtest.Long(t)
 	n := realLab.join(t, "t4x1+cdi-off")
 	before := n.containerdRun()
 	n.awaitProblem(v1alpha1.ReasonCDIDisabled, "in "+containerdConfig+",", "restart containerd")

@@ -7,9 +7,11 @@ import (
 	corev1 "k8s.io/api/core/v1"
 
 	"github.com/gpuwright/gpuwright/api/gpuwright/v1alpha1"
+	"github.com/gpuwright/gpuwright/internal/lab/labtest"
 )
 
 func TestNodeThatKeepsRejectingPodsIsTaintedForAWhile(t *testing.T) {
+	labtest.Long(t)
 	n := virtualLab.take(t, "h100-0")
 	// Naming the node skips the scheduler, as a stale count of GPUs would.
 	reject := func() *corev1.Pod {

@@ -19,6 +19,7 @@ import (
 
 	"github.com/gpuwright/gpuwright/api/gpuwright/v1alpha1"
 	"github.com/gpuwright/gpuwright/internal/lab"
+	"github.com/gpuwright/gpuwright/internal/lab/labtest"
 )
 
 const webhookName = "gpuwright-rightsizing"
@@ -195,6 +196,7 @@ func TestPodThatRunsOutOfMemoryIsRestoredAndNotShrunkAgain(t *testing.T) {
 }
 
 func TestStepThatNoNodeCanHoldIsUndone(t *testing.T) {
+	labtest.Long(t)
 	n := realLab.take(t, "a100-40-0")
 	most := n.object().Status.Allocatable.Cpu().MilliValue() * 6 / 10
 	declared := resource.NewMilliQuantity(most, resource.DecimalSI).String()
@@ -206,6 +208,7 @@ func TestStepThatNoNodeCanHoldIsUndone(t *testing.T) {
 }
 
 func TestPodsStartWithTheOperatorDownAndLeavingApplyRestoresThem(t *testing.T) {
+	labtest.Long(t)
 	c := realLab.whole(t)
 	c.useNamespace()
 	scale := func(replicas int) {

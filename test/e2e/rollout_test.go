@@ -14,6 +14,7 @@ import (
 	"github.com/gpuwright/gpuwright/api/gpuwright/v1alpha1"
 	nvidiav1 "github.com/gpuwright/gpuwright/api/nvidia/v1"
 	"github.com/gpuwright/gpuwright/internal/lab/driverimage"
+	"github.com/gpuwright/gpuwright/internal/lab/labtest"
 )
 
 const (
@@ -24,6 +25,7 @@ const (
 var threeNodes = []string{"l4-0", "l4-1", "l4-2"}
 
 func TestGoodDriverGoesThroughThreeNodesAsPlanned(t *testing.T) {
+	labtest.Long(t)
 	c := realDriverLab.whole(t)
 	c.useNamespace()
 	_, next := c.versions()
@@ -194,6 +196,7 @@ func TestNodesThatCannotBeEmptiedKeepServing(t *testing.T) {
 }
 
 func TestRolloutWaitsAndSaysWhatFor(t *testing.T) {
+	labtest.Long(t)
 	c := virtualDriverLab.whole(t)
 	old, next := c.versions()
 	later := time.Now().UTC().Add(3 * time.Hour).Format("15:04")
@@ -232,6 +235,7 @@ func TestRolloutWaitsAndSaysWhatFor(t *testing.T) {
 }
 
 func TestMissingImageEvictsNothing(t *testing.T) {
+	labtest.Long(t)
 	c := realDriverLab.whole(t)
 	c.useNamespace()
 	old, _ := c.versions()
@@ -249,6 +253,7 @@ func TestMissingImageEvictsNothing(t *testing.T) {
 }
 
 func TestWithoutAutoRollbackAFailureOnlyHalts(t *testing.T) {
+	labtest.Long(t)
 	c := virtualDriverLab.whole(t)
 	old, _ := c.versions()
 	canary := c.node("l4-0")

@@ -22,6 +22,7 @@ import (
 
 	"github.com/gpuwright/gpuwright/api/gpuwright/v1alpha1"
 	"github.com/gpuwright/gpuwright/internal/lab"
+	"github.com/gpuwright/gpuwright/internal/lab/labtest"
 )
 
 const (
@@ -168,6 +169,7 @@ func TestEveryModeAtOnce(t *testing.T) {
 }
 
 func TestLayoutIsBackAfterARebootBeforeAnythingIsOffered(t *testing.T) {
+	labtest.Long(t)
 	t.Parallel()
 	// Hopper forgets the mode. Ampere keeps it, and needs a reset to change it.
 	for name, profile := range map[string]string{"h100-1": "3g.40gb", "a100-40-0": "3g.20gb"} {

@@ -21,6 +21,7 @@ import (
 	"github.com/google/go-containerregistry/pkg/v1/remote"
 	"github.com/google/go-containerregistry/pkg/v1/tarball"
 
+	"github.com/gpuwright/gpuwright/internal/lab/labtest"
 	"github.com/gpuwright/gpuwright/internal/version"
 )
 
@@ -52,6 +53,7 @@ func unpack(t *testing.T, image v1.Image) (dir string, paths []string) {
 }
 
 func TestPublishedImage(t *testing.T) {
+	labtest.Long(t)
 	t.Setenv("DOCKER_CONFIG", t.TempDir())
 	server := httptest.NewServer(registry.New(registry.Logger(log.New(io.Discard, "", 0))))
 	defer server.Close()

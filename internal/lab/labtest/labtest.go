@@ -34,6 +34,14 @@ func RequireReal(t testing.TB) {
 	}
 }
 
+// Long leaves a test to make test-all. It is for one that takes a minute of a lab's time, where a shorter one covers the main path.
+func Long(t testing.TB) {
+	t.Helper()
+	if testing.Short() {
+		t.Skip("skipped: it is long, and make test-all runs it")
+	}
+}
+
 // CheckReal says what this machine lacks to run real nodes.
 func CheckReal() error { return realnode.Check() }
 

@@ -51,7 +51,7 @@ type reconciler struct {
 func Register(manager ctrl.Manager, settings operand.Settings, diagnoser *placement.Diagnoser, collector *metrics.Collector) error {
 	r := &reconciler{
 		client: manager.GetClient(), settings: settings, diagnoser: diagnoser, applier: apply.New(manager.GetClient()), metrics: collector,
-		editor: newEditor(manager.GetClient(), manager.GetAPIReader()),
+		editor: newEditor(manager.GetClient()),
 	}
 	batched := apply.After(func() time.Duration { return batchDelay })
 	paced := apply.After(func() time.Duration { return max(batchDelay, r.pace.Delay()) })

@@ -3,8 +3,9 @@ package clusterpolicy
 import (
 	"context"
 
+	apierrors "k8s.io/apimachinery/pkg/api/errors"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/types"
-	"k8s.io/apimachinery/pkg/util/sets"
 	"k8s.io/utils/ptr"
 	"sigs.k8s.io/controller-runtime/pkg/client"
 
@@ -15,16 +16,17 @@ import (
 // editor writes the specs of GPUNodes, and knows when the cache has them. Until then, a place in the budget would look free.
 type editor struct {
 	writer client.Writer
-	// reader is uncached.
-	reader client.Reader
 	// written holds the generation of each GPUNode that has been edited.
 	written map[types.UID]int64
-	// unsure names those whose edit failed, as it may be only the answer that was lost.
-	unsure sets.Set[string]
+	// unsure holds, by name, the resource version that a failed edit was for. It may have been stored, or still be on its way.
+	unsure map[string]string
 }
 
-func newEditor(writer client.Writer, reader client.Reader) editor {
-	return editor{writer, reader, map[types.UID]int64{}, sets.New[string]()}
+// annotationFence is written for the new resource version, at which an edit that is still on its way is refused.
+const annotationFence = "gpuwright.dev/fenced-after"
+
+func newEditor(writer client.Writer) editor {
+	return editor{writer, map[types.UID]int64{}, map[string]string{}}
 }
 
 func (e editor) edit(ctx context.Context, node *v1alpha1.GPUNode, edit func(*v1alpha1.GPUNodeSpec)) error {
@@ -36,7 +38,9 @@ func (e editor) edit(ctx context.Context, node *v1alpha1.GPUNode, edit func(*v1a
 		edited.Spec.Driver = nil
 	}
 	if err := e.writer.Patch(ctx, edited, client.MergeFromWithOptions(node, client.MergeFromWithOptimisticLock{})); err != nil {
-		e.unsure.Insert(node.Name)
+		if !apierrors.IsConflict(err) {
+			e.unsure[node.Name] = node.ResourceVersion
+		}
 		return err
 	}
 	e.written[node.UID] = edited.Generation
@@ -45,16 +49,15 @@ func (e editor) edit(ctx context.Context, node *v1alpha1.GPUNode, edit func(*v1a
 
 // caughtUp reports whether the cache's nodes show every edit.
 func (e editor) caughtUp(ctx context.Context, cached []driver.Node) (bool, error) {
-	for name := range e.unsure {
-		// The operator may list them, and not get one.
-		var stored v1alpha1.GPUNodeList
-		if err := e.reader.List(ctx, &stored, client.MatchingFields{"metadata.name": name}); err != nil {
+	for name, version := range e.unsure {
+		stored := &v1alpha1.GPUNode{ObjectMeta: metav1.ObjectMeta{Name: name}}
+		fence := client.MergeFrom(stored.DeepCopy())
+		stored.Annotations = map[string]string{annotationFence: version}
+		if err := e.writer.Patch(ctx, stored, fence); client.IgnoreNotFound(err) != nil {
 			return false, err
 		}
-		for _, node := range stored.Items {
-			e.written[node.UID] = node.Generation
-		}
-		e.unsure.Delete(name)
+		e.written[stored.UID] = stored.Generation
+		delete(e.unsure, name)
 	}
 	for _, n := range cached {
 		if n.GPUNode.Generation < e.written[n.GPUNode.UID] {

@@ -139,8 +139,11 @@ func disablesMIG(node *v1alpha1.GPUNode) bool {
 // AwaitsDefaultMIGConfig reports whether a new node's agent has yet to answer that default.
 // Labels that wait for it, which is a moment, need not be written again with the outcome.
 func AwaitsDefaultMIGConfig(labels map[string]string, node *v1alpha1.GPUNode) bool {
+	if labels[v1alpha1.LabelAgent] == "" || meta.IsStatusConditionFalse(node.Status.Conditions, v1alpha1.ConditionAgentRunning) {
+		return false
+	}
 	answer := meta.FindStatusCondition(node.Status.Conditions, v1alpha1.ConditionReady)
-	return labels[v1alpha1.LabelAgent] != "" && labels[labelMIGConfig] == "" && disablesMIG(node) && answer != nil && answer.ObservedGeneration != node.Generation
+	return labels[labelMIGConfig] == "" && disablesMIG(node) && answer != nil && answer.ObservedGeneration != node.Generation
 }
 
 // setLayoutLabels keeps the labels through which NVIDIA's MIG manager is driven, and our own for MPS.

@@ -51,6 +51,11 @@ func TestDefaultMIGConfigIsLabelledTogetherWithItsOutcome(t *testing.T) {
 	if AwaitsDefaultMIGConfig(nil, node) {
 		t.Error("the label that brings the agent waits for the agent")
 	}
+	agentless := node.DeepCopy()
+	meta.SetStatusCondition(&agentless.Status.Conditions, metav1.Condition{Type: v1alpha1.ConditionAgentRunning, Status: metav1.ConditionFalse})
+	if AwaitsDefaultMIGConfig(labels, agentless) {
+		t.Error("the labels wait for an agent that is down")
+	}
 	answer()
 	if got := GPUNodeLabels(spec, labels, node, time.Now()); AwaitsDefaultMIGConfig(labels, node) || got[labelMIGConfig] != allDisabled || got[labelMIGState] != "success" {
 		t.Errorf("once it has answered, the labels are %v", got)

@@ -124,7 +124,8 @@ func (r *reconciler) reconcileGPUNode(ctx context.Context, spec *nvidiav1.Cluste
 	if hands.Released(gpuNode) {
 		return ctrl.Result{}, r.release(ctx, node, stored)
 	}
-	gpuNode.OwnerReferences, gpuNode.Spec = owners, policy.Update(gpuNode.Spec, spec, files, policy.WithDefaultMIGConfig(spec, node.Labels, gpuNode))
+	labels := policy.WithDefaultMIGConfig(spec, node.Labels, gpuNode)
+	gpuNode.OwnerReferences, gpuNode.Spec = owners, policy.Update(gpuNode.Spec, spec, files, labels)
 	policy.ObservePlugin(gpuNode, node)
 	driver, err := r.drivers.Open(ctx, spec, node, gpuNode, pods)
 	if err != nil {
@@ -146,9 +147,13 @@ func (r *reconciler) reconcileGPUNode(ctx context.Context, spec *nvidiav1.Cluste
 		}
 	}
 
-	labels, taints := migration.Unyielded(node.Labels), disrupt.Taints(node.Spec.Taints, gpuNode.Spec.Disruption)
+	held := policy.AwaitsDefaultMIGConfig(node.Labels, gpuNode)
+	if held {
+		labels = node.Labels
+	}
+	labels, taints := migration.Unyielded(labels), disrupt.Taints(node.Spec.Taints, gpuNode.Spec.Disruption)
 	if !gpuNode.Spec.Migration.Plugins || gpuNode.Spec.LeftAlone != nil && !r.settings.Pilot {
-		if !policy.AwaitsDefaultMIGConfig(labels, gpuNode) {
+		if !held {
 			labels = policy.GPUNodeLabels(spec, labels, gpuNode, time.Now())
 		}
 		driver.Label(labels)

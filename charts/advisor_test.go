@@ -14,7 +14,7 @@ import (
 
 	"github.com/gpuwright/gpuwright/api/gpuwright/v1alpha1"
 	nvidiav1 "github.com/gpuwright/gpuwright/api/nvidia/v1"
-	"github.com/gpuwright/gpuwright/charts"
+	"github.com/gpuwright/gpuwright/internal/alerts"
 	"github.com/gpuwright/gpuwright/internal/operator/operand"
 	"github.com/gpuwright/gpuwright/internal/policy/plan"
 )
@@ -141,8 +141,8 @@ func TestTheTokenThatKubeletsSeeOnlyReadsTheirMetrics(t *testing.T) {
 func TestTheAdvisorAloneHasTheAlertsOnCost(t *testing.T) {
 	t.Parallel()
 	rule := get[unstructured.Unstructured](t, render(t, "monitoring: {alerts: {disabled: [GpuwrightBudgetAtRisk]}}", alone, withPrometheus), "PrometheusRule/gpuwright-advisor")
-	want := slices.DeleteFunc(charts.Alerts().Without([]string{"GpuwrightBudgetAtRisk"}).Groups, func(group charts.RuleGroup) bool { return group.Name != "gpuwright.cost" })
-	equal(t, "the rules", want, as[charts.Rules](t, rule.Object["spec"]).Groups)
+	want := slices.DeleteFunc(alerts.Shipped().Without([]string{"GpuwrightBudgetAtRisk"}).Groups, func(group alerts.RuleGroup) bool { return group.Name != "gpuwright.cost" })
+	equal(t, "the rules", want, as[alerts.Rules](t, rule.Object["spec"]).Groups)
 	equal(t, "the label release", "kube-prometheus-stack", rule.GetLabels()["release"])
 
 	for key := range render(t, "monitoring: {enabled: false}", alone, withPrometheus) {

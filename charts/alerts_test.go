@@ -12,6 +12,7 @@ import (
 	"sigs.k8s.io/yaml"
 
 	"github.com/gpuwright/gpuwright/charts"
+	"github.com/gpuwright/gpuwright/internal/alerts"
 	"github.com/gpuwright/gpuwright/internal/lab/toolchain"
 )
 
@@ -248,7 +249,7 @@ func (s scene) test(t *testing.T, setting string) promtoolTest {
 			test.Input = append(test.Input, map[string]string{"series": labels.Replace(name), "values": values})
 		}
 	}
-	for _, alert := range charts.Alerts().All() {
+	for _, alert := range alerts.Shipped().All() {
 		check := alertCheck{At: alertsAt, Name: alert.Name}
 		if alert.Name == s.alert {
 			want := parse[map[string]string](t, "{"+s.labels+"}")
@@ -287,7 +288,7 @@ func writeYAML[T any](t *testing.T, value T) string {
 func TestEachAlertFiresInItsScenesAlone(t *testing.T) {
 	t.Parallel()
 	// promtool compares annotations whole, and the rest of them is fixed text.
-	rules := charts.Alerts().Without(nil)
+	rules := alerts.Shipped().Without(nil)
 	for _, group := range rules.Groups {
 		for i, alert := range group.Rules {
 			says, _, _ := strings.Cut(alert.Annotations["description"], " Fix: ")
@@ -315,7 +316,7 @@ func TestEachAlertIsComplete(t *testing.T) {
 		t.Fatal(err)
 	}
 	names := []string{""}
-	for _, alert := range charts.Alerts().All() {
+	for _, alert := range alerts.Shipped().All() {
 		names = append(names, alert.Name)
 		for what, has := range map[string]bool{
 			"a scene in which it fires": slices.ContainsFunc(scenes, func(s scene) bool { return s.alert == alert.Name }),

@@ -13,3 +13,9 @@ const CRDDir = "gpuwright/charts/crds/crds"
 //
 //go:embed all:gpuwright
 var FS embed.FS
+
+// The files in FS for Prometheus and Grafana.
+const (
+	AlertsFile    = "gpuwright/monitoring/alerts.yaml"
+	DashboardFile = "gpuwright/monitoring/dashboard.json"
+)

@@ -13,6 +13,7 @@ import (
 
 	"github.com/gpuwright/gpuwright/api/gpuwright/v1alpha1"
 	"github.com/gpuwright/gpuwright/charts"
+	"github.com/gpuwright/gpuwright/internal/alerts"
 	"github.com/gpuwright/gpuwright/internal/lab"
 	"github.com/gpuwright/gpuwright/internal/lab/prometheus"
 )
@@ -108,11 +109,11 @@ func TestPrometheusFeedsTheAlertsAndTheDashboard(t *testing.T) {
 	c.awaitQuery(server, `ALERTS{hostname="h100-0"}`, "alertname gpu alertstate", "GPUFault,6,pending=1 GPUXidBurst,5,firing=1 GPUsMissing,,pending=1")
 
 	// With a pod and faults on show, every metric has a series, and so has each panel that a ready fleet can fill.
-	for _, alert := range charts.Alerts().All() {
+	for _, alert := range alerts.Shipped().All() {
 		queries[alert.Name] = []string{alert.Expr}
 	}
 	empty, metrics := []string{"table Nodes not ready", "timeseries Nodes being changed"}, sets.New[string]()
-	for _, alert := range charts.Alerts().All() {
+	for _, alert := range alerts.Shipped().All() {
 		empty = append(empty, alert.Name)
 	}
 	for owner, list := range queries {

@@ -15,7 +15,7 @@ import (
 
 	"github.com/gpuwright/gpuwright/api/gpuwright/v1alpha1"
 	nvidiav1 "github.com/gpuwright/gpuwright/api/nvidia/v1"
-	"github.com/gpuwright/gpuwright/charts"
+	"github.com/gpuwright/gpuwright/internal/alerts"
 	"github.com/gpuwright/gpuwright/internal/operator/operand"
 	"github.com/gpuwright/gpuwright/internal/policy"
 )
@@ -54,7 +54,7 @@ func (p *pass) keepMonitors(ctx context.Context) error {
 func (p *pass) keepAlerts(ctx context.Context) error {
 	spec := p.inForce.Spec.Monitoring.Alerts
 	unknown := slices.DeleteFunc(slices.Clone(spec.Disabled), func(name string) bool {
-		return slices.ContainsFunc(charts.Alerts().All(), func(alert charts.Alert) bool { return alert.Name == name })
+		return slices.ContainsFunc(alerts.Shipped().All(), func(alert alerts.Alert) bool { return alert.Name == name })
 	})
 	// This does not refuse the policy, since a later release may drop an alert.
 	if len(unknown) > 0 {

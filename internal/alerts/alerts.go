@@ -1,4 +1,5 @@
-package charts
+// Package alerts reads the chart's alerting rules.
+package alerts
 
 import (
 	"slices"
@@ -6,12 +7,8 @@ import (
 
 	utilruntime "k8s.io/apimachinery/pkg/util/runtime"
 	"sigs.k8s.io/yaml"
-)
 
-// The files in FS for Prometheus and Grafana.
-const (
-	AlertsFile    = "gpuwright/monitoring/alerts.yaml"
-	DashboardFile = "gpuwright/monitoring/dashboard.json"
+	"github.com/gpuwright/gpuwright/charts"
 )
 
 // Rules is a rule file of Prometheus, and also the spec of a PrometheusRule.
@@ -34,9 +31,9 @@ type Alert struct {
 	Annotations map[string]string `json:"annotations"`
 }
 
-// Alerts are those of AlertsFile. They are shared, and must not be changed.
-var Alerts = sync.OnceValue(func() (rules Rules) {
-	text, err := FS.ReadFile(AlertsFile)
+// Shipped are the chart's. They are shared, and must not be changed.
+var Shipped = sync.OnceValue(func() (rules Rules) {
+	text, err := charts.FS.ReadFile(charts.AlertsFile)
 	utilruntime.Must(err)
 	utilruntime.Must(yaml.UnmarshalStrict(text, &rules))
 	return rules

@@ -39,11 +39,12 @@ func TestWritesFollowTheNodesThatChange(t *testing.T) {
 	if joining.byOperator() > maxWrites*(nodes+2) {
 		t.Errorf("%d nodes joined in %s, want at most %d writes each", nodes+2, joining, maxWrites)
 	}
+	r.rest()
 	r.weather(nodes, 50)
 }
 
 func BenchmarkFleet(b *testing.B) {
-	const thousand, singles = 1000, 10
+	const thousand, singles = 1000, 4
 	r := start(b)
 	report := func(nodes int, value float64, unit string) {
 		// The metrics are printed only at the end, which can be half an hour away.
@@ -70,11 +71,10 @@ func BenchmarkFleet(b *testing.B) {
 		b.Logf("A restart: %s", restart)
 		report(nodes, restart.cpuSeconds, "cpu-s/restart")
 		report(nodes, r.peakMiB(), "MiB-restarted")
-		if nodes == thousand {
-			r.weather(nodes, 10_000)
-			report(nodes, r.peakMiB(), "MiB-weathered")
-		}
+		r.rest()
 	}
+	r.weather(*largest, 10_000)
+	report(*largest, r.peakMiB(), "MiB-weathered")
 }
 
 func (r *rig) join(from, to int) cost {
@@ -84,25 +84,27 @@ func (r *rig) join(from, to int) cost {
 	})
 }
 
+func (r *rig) requireNoWrites(what string, act func()) {
+	r.Helper()
+	spent := r.during(act)
+	r.Logf("%s: %s", what, spent)
+	if len(spent.writes) > 0 {
+		r.Errorf("%s caused writes", what)
+	}
+}
+
+func (r *rig) rest() { r.requireNoWrites("Rest", func() { time.Sleep(quiet) }) }
+
 // weather puts a fleet through what a large cluster meets, none of which concerns a node that stays.
 func (r *rig) weather(nodes, failedPods int) {
-	requireNoWrites := func(what string, act func()) {
-		r.Helper()
-		spent := r.during(act)
-		r.Logf("%s: %s", what, spent)
-		if len(spent.writes) > 0 {
-			r.Errorf("%s caused writes", what)
-		}
-	}
-	requireNoWrites("Rest", func() { time.Sleep(quiet) })
-	requireNoWrites("A new label on each node", func() {
+	r.requireNoWrites("A new label on each node", func() {
 		r.each(nodes, func(number int) error {
 			node := &corev1.Node{ObjectMeta: metav1.ObjectMeta{Name: hollow.Name(number)}}
 			return r.Client.Patch(r.ctx, node, client.RawPatch(types.MergePatchType, []byte(`{"metadata":{"labels":{"example.com/churn":"1"}}}`)))
 		})
 		r.settle(nodes)
 	})
-	requireNoWrites(fmt.Sprint(failedPods, " failed pods"), func() {
+	r.requireNoWrites(fmt.Sprint(failedPods, " failed pods"), func() {
 		r.each(failedPods, func(number int) error { return r.fail(hollow.Name(number % nodes)) })
 		r.settle(nodes)
 	})

@@ -27,14 +27,17 @@ import (
 
 // One node has its driver from a container, and the other from its host.
 func startMigrationLab(t *testing.T) *cluster {
+	labtest.RequireReal(t)
 	t.Parallel()
+	turns <- struct{}{}
+	t.Cleanup(func() { <-turns })
 	c := connect(t, labtest.Start(t, lab.Options{Nodes: "cpu,l4x4+no-driver,a30x4", Real: true, Brisk: true, NoInstall: true}))
 	c.useNamespace()
 	return c
 }
 
-// It has two labs of its own, and so ends before the shared ones start.
 func TestMoveFromNVIDIAsOperator(t *testing.T) {
+	t.Parallel()
 	t.Run("Helm", moveWithHelm)
 	t.Run("GitOps", moveWithGitOps)
 }
